@@ -55,6 +55,7 @@ type core struct {
 	leaderHears   time.Duration // when there was last proof that a leader hears this member
 	writes        int           // disk jobs under way
 	diskProgress  time.Duration
+	acked         store.Position // the last acknowledgement since the last tick
 	stopping      bool
 
 	outbox   outbox
@@ -123,6 +124,7 @@ func (c *core) stalled() bool { return c.writes > 0 && c.now-c.diskProgress > c.
 
 func (c *core) tick(elapsed time.Duration) {
 	c.now += min(elapsed, 4*c.beat)
+	c.acked = store.Position{} // it may have been lost
 	for _, p := range c.peers {
 		p.heard = p.heard && c.now-p.heardAt <= c.silence
 	}
@@ -255,10 +257,21 @@ func (c *core) deliver(messages ...*pb.Message) {
 	for _, m := range messages {
 		if to := peerID(m.GetTo()); to == c.self {
 			_ = c.raft.Step(m) // fails only once this member has been removed
-		} else {
+		} else if !c.repeatsAck(m) {
 			c.send(to, &message{kind: kindRaft, raft: m})
 		}
 	}
+}
+
+// repeatsAck reports whether the leader has been told as much since the last tick. Raft acknowledges each notice of a
+// commit too, which would be a quarter of all messages.
+func (c *core) repeatsAck(m *pb.Message) bool {
+	if m.GetType() != pb.MsgAppResp || m.GetReject() {
+		return false
+	}
+	last := c.acked
+	c.acked = store.Position{Index: m.GetIndex(), Term: m.GetTerm()}
+	return c.acked == last
 }
 
 func (c *core) applyEntries(m *pb.Message) {

@@ -32,29 +32,28 @@ type Node struct {
 	cfg     *Config
 	applier *applier
 	network *peer.Network // nil for a standalone server
-	disk    queue[diskJob]
-	applies queue[applyJob]
+	wake    chan struct{} // signalled when a queue needs a worker
 
 	stop    context.CancelFunc
 	stopped context.Context
-	workers sync.WaitGroup
+	running sync.WaitGroup
 
 	mu      sync.Mutex
 	changed sync.Cond // broadcast after each input
 	core    *core
+	disk    queue[diskJob]
+	applies queue[applyJob]
 	unsent  []peer.Link
 	timings Timings
 }
 
 // Open recovers the replicated state. Nothing else happens until Start.
 func Open(cfg Config, network peer.Config) (*Node, error) {
-	n := &Node{cfg: &cfg}
+	n := &Node{cfg: &cfg, wake: make(chan struct{}, 1)}
 	n.changed.L = &n.mu
-	n.disk.init()
-	n.applies.init()
 	n.stopped, n.stop = context.WithCancel(context.Background())
 	var err error
-	if n.applier, err = openApplier(n.cfg, n.workers.Go); err != nil {
+	if n.applier, err = openApplier(n.cfg, n.running.Go); err != nil {
 		return nil, err
 	}
 	if len(cfg.Members) > 0 {
@@ -68,9 +67,10 @@ func Open(cfg Config, network peer.Config) (*Node, error) {
 
 // Start joins the ensemble. A standalone server is serving when Start returns.
 func (n *Node) Start() error {
-	n.workers.Go(n.runDisk)
-	n.workers.Go(n.runApplier)
-	n.workers.Go(n.runClock)
+	for range workers {
+		n.running.Go(n.work)
+	}
+	n.running.Go(n.runClock)
 	n.input(func(*core) {})
 	if n.network != nil {
 		n.network.Start()
@@ -90,17 +90,24 @@ func (n *Node) input(f func(*core)) {
 	n.inputLocked(f)
 }
 
-// inputLocked releases the lock. Sockets are written to only after that.
+// inputLocked releases the lock. Sockets are written to, and a worker is woken, only after that.
 func (n *Node) inputLocked(f func(*core)) {
 	f(n.core)
 	n.core.settle()
 	var room [8]peer.Link
 	unsent := append(room[:0], n.unsent...)
 	n.unsent = n.unsent[:0]
+	needsWorker := n.disk.needsWorker() || n.applies.needsWorker()
 	n.mu.Unlock()
 	n.changed.Broadcast()
 	for _, link := range unsent {
 		link.Flush()
+	}
+	if needsWorker {
+		select {
+		case n.wake <- struct{}{}:
+		default:
+		}
 	}
 }
 
@@ -169,7 +176,7 @@ func (n *Node) Close() error {
 	if n.network != nil {
 		n.network.Close()
 	}
-	n.workers.Wait()
+	n.running.Wait()
 	vote := n.cfg.Store.Vote()
 	vote.Commit = max(vote.Commit, n.applier.at.Index)
 	return n.cfg.Store.Close(vote)
@@ -188,45 +195,6 @@ func (n *Node) runClock() {
 			})
 		case <-n.stopped.Done():
 			return
-		}
-	}
-}
-
-func (n *Node) runDisk() {
-	for jobs := range n.disk.batches(n.stopped.Done()) {
-		for len(jobs) > 0 {
-			start := time.Now()
-			done, err := writeJobs(n.cfg.Store, jobs)
-			if err != nil {
-				if !n.waitOutDiskError(err) {
-					return
-				}
-				continue
-			}
-			n.timings.Fsync.Observe(time.Since(start), 1)
-			n.input(func(c *core) { c.written(jobs[:done]) })
-			jobs = jobs[done:]
-		}
-	}
-}
-
-// waitOutDiskError pauses before a write is tried again, and reports false if the Node has stopped meanwhile.
-func (n *Node) waitOutDiskError(err error) bool {
-	n.input(func(c *core) { c.writeFailed(err) })
-	select {
-	case <-time.After(2 * n.core.beat):
-		return true
-	case <-n.stopped.Done():
-		return false
-	}
-}
-
-func (n *Node) runApplier() {
-	for jobs := range n.applies.batches(n.stopped.Done()) {
-		for _, job := range jobs {
-			if then := job(n.applier); then != nil {
-				n.input(then)
-			}
 		}
 	}
 }
@@ -257,7 +225,7 @@ func (h *nodeHost) send(to peerID, m *message) {
 
 func (h *nodeHost) fetch(from peerID, proof bool) (abort func()) {
 	ctx, cancel := context.WithCancel(h.stopped)
-	h.workers.Go(func() {
+	h.running.Go(func() {
 		defer cancel()
 		var s *snapshot
 		err := h.network.Fetch(ctx, from.serverID(), proof, func(r io.Reader) (err error) {

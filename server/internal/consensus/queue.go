@@ -1,46 +1,26 @@
 package consensus
 
-import (
-	"iter"
-	"sync"
-)
+import "slices"
 
-// queue passes jobs to one worker, and never makes the core wait. Raft's own limits bound its length.
+// queue holds jobs that must be done in order, by one worker at a time. The Node's lock guards it, and raft's own
+// limits bound its length.
 type queue[T any] struct {
-	mu    sync.Mutex
-	jobs  []T
-	ready chan struct{}
+	jobs    []T
+	claimed bool
 }
 
-func (q *queue[T]) init() { q.ready = make(chan struct{}, 1) }
+func (q *queue[T]) push(job T) { q.jobs = append(q.jobs, job) }
 
-func (q *queue[T]) push(job T) {
-	q.mu.Lock()
-	q.jobs = append(q.jobs, job)
-	q.mu.Unlock()
-	select {
-	case q.ready <- struct{}{}:
-	default:
+func (q *queue[T]) needsWorker() bool { return len(q.jobs) > 0 && !q.claimed }
+
+// claim returns the waiting jobs, or nil if there is nothing to do. They may be read without the lock until release.
+func (q *queue[T]) claim() []T {
+	if !q.needsWorker() {
+		return nil
 	}
+	q.claimed = true
+	return q.jobs
 }
 
-// batches yields all the jobs that are waiting, again and again until stop. A batch is reused once it is done with.
-func (q *queue[T]) batches(stop <-chan struct{}) iter.Seq[[]T] {
-	return func(yield func([]T) bool) {
-		var batch []T
-		for {
-			select {
-			case <-q.ready:
-			case <-stop:
-				return
-			}
-			clear(batch)
-			q.mu.Lock()
-			batch, q.jobs = q.jobs, batch[:0]
-			q.mu.Unlock()
-			if !yield(batch) {
-				return
-			}
-		}
-	}
-}
+// release ends a claim, of which the first jobs are done.
+func (q *queue[T]) release(done int) { q.jobs, q.claimed = slices.Delete(q.jobs, 0, done), false }
