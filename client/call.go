@@ -32,7 +32,9 @@ type call[T any] struct {
 	write bool
 	// repeatable marks a write that is harmless to apply twice.
 	repeatable bool
-	send       func(*Session) (T, error)
+	// followers is how many more requests send makes without waiting for a reply.
+	followers int32
+	send      func(*Session) (T, error)
 	// undo, if set, disposes of a result that came after the caller had left.
 	undo func(*Session, T)
 }
@@ -148,14 +150,14 @@ func (c call[T]) attempt(ctx context.Context, s *Session, l *link) (T, error) {
 	case <-ctx.Done():
 		return none, interrupted{ctx.Err(), false}
 	}
-	answered := make(chan answer, 1)
+	answers := make(chan answer, 1)
 	go func() {
 		result, err := c.exchange(s, l)
 		<-s.slots
-		answered <- answer{result, err}
+		answers <- answer{result, err}
 	}()
 	select {
-	case a := <-answered:
+	case a := <-answers:
 		return a.result, a.err
 	case <-ctx.Done():
 	}
@@ -163,7 +165,7 @@ func (c call[T]) attempt(ctx context.Context, s *Session, l *link) (T, error) {
 		s.addAbandoned(1)
 	}
 	go func() {
-		if a := <-answered; a.err == nil && c.undo != nil {
+		if a := <-answers; a.err == nil && c.undo != nil {
 			c.undo(s, a.result)
 		}
 		if c.write {
@@ -174,13 +176,13 @@ func (c call[T]) attempt(ctx context.Context, s *Session, l *link) (T, error) {
 }
 
 func (c call[T]) exchange(s *Session, l *link) (T, error) {
-	if !c.write {
-		return c.send(s)
-	}
 	sent := time.Now()
+	l.out.expect(1 + c.followers)
 	result, err := c.send(s)
-	if err == nil {
+	if err == nil && c.write {
 		s.committed(l, sent)
+	} else if err != nil && !refused(err) {
+		go l.out.flush() // the socket may be stuck
 	}
 	return result, err
 }

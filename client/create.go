@@ -129,7 +129,7 @@ func (o *operations) Create(ctx context.Context, path string, data []byte, mode 
 	if err != nil {
 		return "", err
 	}
-	created, err := o.create(ctx, n, n.sendAlone)
+	created, err := o.create(ctx, n, call[Created]{send: n.sendAlone})
 	return created.Path, err
 }
 
@@ -139,7 +139,7 @@ func (o *operations) CreateAndList(ctx context.Context, path string, data []byte
 	if err != nil {
 		return Created{}, err
 	}
-	return o.create(ctx, n, n.sendWithListing)
+	return o.create(ctx, n, call[Created]{send: n.sendWithListing, followers: 1})
 }
 
 func (n *creation) sendAlone(s *Session) (created Created, err error) {
@@ -171,9 +171,10 @@ func (n *creation) sendWithListing(s *Session) (Created, error) {
 	return created, nil
 }
 
-func (o *operations) create(ctx context.Context, n *creation, send func(*Session) (Created, error)) (Created, error) {
+func (o *operations) create(ctx context.Context, n *creation, c call[Created]) (Created, error) {
+	c.op, c.path, c.size, c.write, c.undo = "create", n.path, n.size(), true, n.undo
 	for {
-		created, err := call[Created]{op: "create", path: n.path, size: n.size(), write: true, send: send, undo: n.undo}.do(ctx, o)
+		created, err := c.do(ctx, o)
 		if err == nil {
 			created.Path = o.client.chroot.strip(created.Path)
 			return created, nil

@@ -88,3 +88,9 @@ var refusals = func() map[string]error {
 func unanswered(err error) bool {
 	return errors.Is(err, zk.ErrConnectionClosed) || errors.Is(err, zk.ErrClosing) || errors.Is(err, zk.ErrSessionMoved)
 }
+
+// refused reports whether err can only have come from a server, which means
+// that the request was sent.
+func refused(err error) bool {
+	return refusals[err.Error()] != nil && !errors.Is(err, ErrInvalidPath)
+}

@@ -55,6 +55,7 @@ type link struct {
 	opened   time.Time // just before the handshake was sent
 	baseZxid int64     // the newest seen on earlier connections
 	renewals renewals
+	out      batcher
 
 	greeted atomic.Bool
 	timeout time.Duration // set before greeted
@@ -81,6 +82,7 @@ func newLink(s *Session, server string, socket net.Conn) *link {
 		closed:   make(chan struct{}),
 		in:       bufio.NewReaderSize(socket, 16<<10),
 	}
+	l.out.socket, l.out.failed = socket, l.fail
 	l.handshake = l.expectReplies(s.dialer.patience())
 	return l
 }
@@ -100,9 +102,7 @@ func (l *link) Write(frame []byte) (int, error) {
 			l.closeXid.Store(int32At(frame, xidOffset))
 		}
 	}
-	if _, err := l.Conn.Write(frame); err != nil {
-		l.fail(err)
-	}
+	l.out.write(frame)
 	return len(frame), nil
 }
 

@@ -193,3 +193,15 @@ func TestReconfigReportsItsRefusal(t *testing.T) {
 		is(t, err, client.ErrReconfigDisabled)
 	})
 }
+
+func TestCallThatIsNeverSentHoldsUpNoOther(t *testing.T) {
+	onServers(t, func(t *testing.T, e *env) {
+		c := e.connect(client.WithSessionTimeout(testbed.Patience))
+		for range 1000 { // far more than pings would make up for
+			// The library refuses this prefix without asking the server.
+			_, err := c.CreateAndList(t.Context(), "/.", nil, client.EphemeralSequential)
+			is(t, err, client.ErrInvalidPath)
+		}
+		testbed.Must(t, testbed.Receive(t, "the next call", async(func() error { return c.Barrier(t.Context()) })))
+	})
+}
