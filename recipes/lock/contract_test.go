@@ -13,13 +13,17 @@ import (
 	"github.com/paddock-zk/paddock/internal/testbed"
 	"github.com/paddock-zk/paddock/internal/wire"
 	"github.com/paddock-zk/paddock/recipes/internal/locktest"
+	"github.com/paddock-zk/paddock/recipes/internal/queue"
 	"github.com/paddock-zk/paddock/recipes/lock"
 	"github.com/paddock-zk/paddock/recipes/rwlock"
 )
 
 const path = locktest.Path
 
-func TestMain(m *testing.M) { locktest.Main(m) }
+func TestMain(m *testing.M) {
+	queue.LongQueue = 4 // so that a few contenders pass batons
+	locktest.Main(m)
+}
 
 type maker func(locktest.Peer) lock.Locker
 

@@ -46,8 +46,7 @@ func TestEachWaiterWatchesItsPredecessor(t *testing.T) {
 		}
 		queue := e.Queue()
 		for i, w := range waiters {
-			e.AwaitWatch(w.peer, queue[i])
-			e.Equal(w.peer.Watched(), []string{queue[i+1], queue[i]}) // its own node, for a deletion
+			e.AwaitWatches(w.peer, queue[i], queue[i+1]) // its own node, for a deletion
 		}
 		for i, w := range waiters {
 			e.Must(h.Release(e.Context()))

@@ -88,33 +88,3 @@ func TestMultiCombinesReleaseErrors(t *testing.T) {
 		e.Equal(all.Len(), 2)
 	})
 }
-
-func TestSemaphoreAdmitsInOrderWhoeverLeaves(t *testing.T) {
-	locktest.Run(t, func(e *locktest.Env) {
-		p := e.Connect()
-		three := lock.NewSemaphore(p.Client, path, 3)
-		var holds []lock.Hold
-		for range 3 {
-			holds = append(holds, locktest.Now(e, three.TryAcquire))
-		}
-		_, err := three.TryAcquire(e.Context())
-		e.Is(err, lock.ErrLocked)
-		for _, limit := range []int{0, 5} {
-			_, err = lock.NewSemaphore(p.Client, path, limit).Acquire(e.Context())
-			e.Is(err, client.ErrBadArguments)
-		}
-
-		var waiters []waiter
-		for range 6 {
-			waiters = append(waiters, enqueue(e, p, three))
-		}
-		for i, w := range waiters {
-			w.StillWaits()
-			e.Must(holds[i%3].Release(e.Context()))
-			holds[i%3] = w.Value()
-		}
-		list, err := lock.Contenders(e.Context(), p.Client, path)
-		e.Must(err)
-		e.Equal([]bool{list[0].Holding, list[1].Holding, list[2].Holding}, []bool{true, true, true})
-	})
-}

@@ -20,8 +20,8 @@ var (
 	turns = flag.Int("turns", 12, "attempts of each contender in the random tests")
 )
 
-// referee checks what holders may assume. A queued contender's token is the
-// zxid of its arrival, so rising tokens also show that the order was kept.
+// referee checks what holders may assume. A queued contender's token is a
+// zxid from before the next one's arrival, so rising tokens also show that the order was kept.
 type referee struct {
 	env    *locktest.Env
 	places int  // of a semaphore, or 0
@@ -130,9 +130,10 @@ func TestRandomContenders(t *testing.T) {
 		places     int
 		unfair     bool
 	}{
-		"mixed":     {contenders: 32}, // enough for a long queue
-		"semaphore": {contenders: 12, places: 3},
-		"unfair":    {contenders: 5, unfair: true},
+		"mixed":          {contenders: 32}, // enough for a long queue
+		"semaphore":      {contenders: 12, places: 3},
+		"long semaphore": {contenders: 32, places: 2},
+		"unfair":         {contenders: 5, unfair: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			locktest.Run(t, func(e *locktest.Env) {

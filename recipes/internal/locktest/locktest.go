@@ -146,6 +146,15 @@ func (e *Env) AwaitWatch(p Peer, path string) {
 	testbed.Eventually(e.T, "a watch on "+path, func() bool { return slices.Contains(p.Watched(), path) })
 }
 
+// AwaitWatches waits until a peer has asked to watch the paths, and fails if it has asked for more.
+func (e *Env) AwaitWatches(p Peer, paths ...string) {
+	e.Helper()
+	for _, path := range paths {
+		e.AwaitWatch(p, path)
+	}
+	e.Equal(slices.Sorted(slices.Values(p.Watched())), slices.Sorted(slices.Values(paths)))
+}
+
 // AwaitWaiting waits until a peer watches the first contender or all of them.
 func (e *Env) AwaitWaiting(p Peer) {
 	e.Helper()

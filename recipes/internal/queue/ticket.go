@@ -7,11 +7,16 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/paddock-zk/paddock/client"
 	"github.com/paddock-zk/paddock/internal/contender"
 	"github.com/paddock-zk/paddock/recipes/internal/hold"
 )
+
+// briefWait is how long a waiter goes without a watch on its own node, if it
+// will see that node in a listing before it holds.
+const briefWait = 100 * time.Millisecond
 
 // ticket is one contender's place in a queue. It is a hold.Claim.
 type ticket struct {
@@ -21,7 +26,7 @@ type ticket struct {
 	me        contender.Name // zero until the node is known
 	uncertain bool           // a create went unanswered
 	token     int64
-	watch     *client.Watch // on the ticket's own node
+	watch     *client.Watch // on the ticket's own node, or nil
 	baton     *baton        // read while waiting, and passed on by a holder
 	won       bool
 	removing  sync.Mutex // a claim that is lost as it wins is removed from two sides
@@ -48,17 +53,17 @@ func (t *ticket) contend(ctx context.Context, wait bool) (hold.Hold, error) {
 	if t.me.Sequence < 0 || t.me.Sequence >= sequenceLimit {
 		return nil, errExhausted
 	}
-	if len(list.nodes) == 1 && !t.queue.ExactToken {
-		// Alone: every earlier token is below Pzxid, and every later node above.
-		t.token = list.stat.Pzxid
-		return t.grant(ctx)
-	}
 	turn := t.lockTurn
 	if t.me.Limit > 0 {
 		turn = t.semaphoreTurn
 	}
 	for {
-		if ours, err := turn(ctx, list, wait); err != nil {
+		p := t.position(list)
+		if t.token == 0 && !p.behind && !t.queue.ExactToken {
+			// The last in line: every earlier token is below Pzxid, and every later node above.
+			t.token = list.stat.Pzxid
+		}
+		if ours, err := turn(ctx, list, p, wait); err != nil {
 			return nil, err
 		} else if ours {
 			return t.grant(ctx)
@@ -125,12 +130,22 @@ func (t *ticket) watchSelf(ctx context.Context) error {
 	return lostIfMissing(err)
 }
 
-// await waits for a watch's event. It gives a zero event if the ticket's own
+// await waits for one of events. It gives a zero event if the ticket's own
 // node needs a look instead.
-func (t *ticket) await(ctx context.Context, watch *client.Watch) (client.Event, error) {
-	defer watch.Stop()
+func (t *ticket) await(ctx context.Context, events <-chan client.Event) (client.Event, error) {
+	if t.watch == nil {
+		select {
+		case event := <-events:
+			return event, event.Err
+		case <-time.After(briefWait):
+		case <-ctx.Done():
+		}
+		if err := t.watchSelf(ctx); err != nil {
+			return client.Event{}, err
+		}
+	}
 	select {
-	case event := <-watch.C:
+	case event := <-events:
 		return event, event.Err
 	case event := <-t.watch.C:
 		t.watch = nil
@@ -141,6 +156,11 @@ func (t *ticket) await(ctx context.Context, watch *client.Watch) (client.Event, 
 }
 
 func (t *ticket) grant(ctx context.Context) (hold.Hold, error) {
+	if t.token == 0 {
+		if err := t.watchSelf(ctx); err != nil {
+			return nil, err
+		}
+	}
 	t.won = true
 	return hold.Grant(ctx, hold.Win{
 		Client: t.queue.Client, Session: t.session, Path: t.queue.Path, Claim: t, Token: t.token, Watch: t.watch,
@@ -174,9 +194,8 @@ func (t *ticket) Remove(ctx context.Context) (stood bool, err error) {
 			return false, nilIfMissing(err)
 		}
 	}
-	if b := t.baton; b != nil && t.won {
-		t.baton = nil
-		if _, err := c.Multi(ctx, client.DeleteOp(t.Node(), client.AnyVersion), b.pass(t)); err == nil || errors.Is(err, client.ErrOutcomeUnknown) {
+	if t.baton != nil && t.won {
+		if _, err := c.Multi(ctx, client.DeleteOp(t.Node(), client.AnyVersion), t.passBaton()); err == nil || errors.Is(err, client.ErrOutcomeUnknown) {
 			return true, err
 		}
 	}
