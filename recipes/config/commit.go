@@ -27,6 +27,13 @@ func Commit(ctx context.Context, c *client.Client, changes ...Change) (Version, 
 	if err := checkChanges(changes); err != nil {
 		return Absent, err
 	}
+	if change := changes[0]; len(changes) == 1 && change.overwrites() {
+		if stat, err := c.Set(ctx, change.path, change.data, client.AnyVersion); err == nil {
+			return Version(stat.Mzxid), nil
+		} else if !errors.Is(err, client.ErrNoNode) {
+			return Absent, fmt.Errorf("config: %w", err)
+		}
+	}
 	for caughtUp := false; ; {
 		t := transaction{client: c, id: rand.Text()}
 		err := t.plan(ctx, changes)
@@ -105,7 +112,7 @@ func (t *transaction) plan(ctx context.Context, changes []Change) error {
 	reads.SetLimit(parallelReads)
 	for i, change := range changes {
 		reads.Go(func() (err error) {
-			if states[i], err = readState(ctx, t.client, change.path, change.history > 0); err == nil {
+			if states[i], err = readForChange(ctx, t.client, change); err == nil {
 				err = change.check(states[i].stat)
 			}
 			return failure(change.path, err)
@@ -123,6 +130,9 @@ func (t *transaction) plan(ctx context.Context, changes []Change) error {
 	}
 	return nil
 }
+
+// overwrites reports whether the change depends on nothing that is stored.
+func (c Change) overwrites() bool { return c.history == 0 && c.expected == nil && !c.deletes }
 
 func (c Change) check(stat *client.Stat) error {
 	switch {
@@ -204,7 +214,7 @@ func (t *transaction) outcome(ctx context.Context) (version Version, known bool)
 	record, stat, err := readRecord(ctx, t.client, t.witness.path, t.witness.revision)
 	if errors.Is(err, client.ErrNoNode) {
 		// Either it was never made, or later revisions have pushed it out.
-		s, err := readState(ctx, t.client, t.witness.path, true)
+		s, err := readState(ctx, t.client, t.witness.path)
 		return Absent, err == nil && s.nextRevision() == t.witness.revision
 	}
 	if err != nil || record.Transaction != t.id {

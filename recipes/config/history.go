@@ -41,7 +41,7 @@ func history(ctx context.Context, c *client.Client, path string) ([]Revision, Ve
 	if err := c.Sync(ctx, path); err != nil {
 		return nil, Absent, err
 	}
-	s, err := readState(ctx, c, path, true)
+	s, err := readState(ctx, c, path)
 	if err == nil && s.stat == nil && len(s.revisions) == 0 {
 		err = ErrNotFound
 	}

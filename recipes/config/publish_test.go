@@ -219,3 +219,14 @@ func TestHistoryIsNoMoreReadableThanItsValue(t *testing.T) {
 		publish(t, e.Other, "/a", 5, WithHistory(0))
 	})
 }
+
+func TestPublishMakesFewRequests(t *testing.T) {
+	ft.Run(t, func(t *testing.T, e *ft.Env) {
+		for revisions, requests := range map[int]int{DefaultHistory: 3, 0: 1} {
+			publish(t, e.Other, "/a", 1)
+			e.Proxy.Forget()
+			ft.Equal(t, int64(publish(t, e.Client, "/a", 2, WithHistory(revisions))), e.Stat("/a").Mzxid)
+			ft.Equal(t, len(e.Proxy.Requests()), requests)
+		}
+	})
+}

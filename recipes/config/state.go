@@ -33,27 +33,57 @@ type state struct {
 }
 
 // readState takes one round trip.
-func readState(ctx context.Context, c *client.Client, path string, withHistory bool) (*state, error) {
-	s, dir := &state{client: c, path: path}, confighistory.Dir(path)
-	var reads errgroup.Group
-	read := func(request func() error) {
-		reads.Go(func() error {
-			if err := request(); !errors.Is(err, client.ErrNoNode) {
+func readState(ctx context.Context, c *client.Client, path string) (*state, error) {
+	s := &state{client: c, path: path}
+	return s, readTogether(
+		func() (err error) { s.data, s.stat, err = c.Get(ctx, path); return err },
+		func() (err error) { s.acl, _, err = c.GetACL(ctx, path); return err },
+		func() (err error) { s.dirACL, _, err = c.GetACL(ctx, confighistory.Dir(path)); return err },
+		func() error { return s.listRevisions(ctx) })
+}
+
+// readForChange reads no more than the change needs, which as a rule is neither
+// the old data nor the history's ACL.
+func readForChange(ctx context.Context, c *client.Client, change Change) (*state, error) {
+	s := &state{client: c, path: change.path}
+	if change.history == 0 {
+		var err error
+		_, s.stat, err = c.Exists(ctx, s.path)
+		return s, err
+	}
+	err := readTogether(
+		func() (err error) { s.acl, s.stat, err = c.GetACL(ctx, s.path); return err },
+		func() error { return s.listRevisions(ctx) })
+	if err == nil && !s.asPublished() {
+		return readState(ctx, c, s.path)
+	}
+	return s, err
+}
+
+// readTogether makes the reads at once, and takes a missing node as no error.
+func readTogether(reads ...func() error) error {
+	var group errgroup.Group
+	for _, read := range reads {
+		group.Go(func() error {
+			if err := read(); !errors.Is(err, client.ErrNoNode) {
 				return err
 			}
 			return nil
 		})
 	}
-	read(func() (err error) { s.data, s.stat, err = c.Get(ctx, path); return err })
-	var names []string
-	if withHistory {
-		read(func() (err error) { s.acl, _, err = c.GetACL(ctx, path); return err })
-		read(func() (err error) { s.dirACL, _, err = c.GetACL(ctx, dir); return err })
-		read(func() (err error) { names, s.dir, err = c.Children(ctx, dir); return err })
-	}
-	err := reads.Wait()
-	s.revisions = confighistory.Revisions(names)
-	return s, err
+	return group.Wait()
+}
+
+func (s *state) listRevisions(ctx context.Context) error {
+	names, dir, err := s.client.Children(ctx, confighistory.Dir(s.path))
+	s.revisions, s.dir = confighistory.Revisions(names), dir
+	return err
+}
+
+// asPublished reports whether the last write was a Commit's, and no ACL was ever
+// changed. The history then needs no preparation.
+func (s *state) asPublished() bool {
+	return s.stat != nil && s.dir != nil && s.dir.Mzxid == s.stat.Mzxid && s.stat.Aversion == 0 && s.dir.Aversion == 0
 }
 
 func (s *state) nextRevision() int64 {
@@ -106,6 +136,9 @@ func (s *state) appendOps(record confighistory.Record, keep int) ([]client.Op, e
 func (s *state) prepareHistory(ctx context.Context) error {
 	if err := s.settleACL(ctx); err != nil {
 		return err
+	}
+	if s.asPublished() {
+		return nil
 	}
 	if s.dir == nil {
 		_, err := s.client.Create(ctx, confighistory.Dir(s.path), nil, client.Persistent,

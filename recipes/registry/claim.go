@@ -7,6 +7,7 @@ import (
 	"errors"
 	"path"
 	"slices"
+	"time"
 
 	"github.com/paddock-zk/paddock/client"
 	"github.com/paddock-zk/paddock/internal/instance"
@@ -28,7 +29,14 @@ type claim struct {
 	written int64 // its Mzxid
 	session int64 // its owner
 	madeDir bool  // whether this claim may have created the service's node
+
+	left   sighting // the node as the last rewrite left it
+	leftAt time.Time
 }
+
+// memoryOfNode is how long a rewrite's guard is used again, which saves the reads
+// of frequent updates. An older one is likely to fail, since others register.
+const memoryOfNode = time.Second
 
 // A sighting is what was found at the claim's path.
 type sighting struct {
@@ -84,13 +92,20 @@ func (c *claim) persist(ctx context.Context, attempt func(*client.Session) error
 }
 
 // assert makes the node hold want and belong to the current session, unless a
-// newer claim has it.
-func (c *claim) assert(ctx context.Context, want Instance) error {
+// newer claim has it. Updated says that want is new, and the node seems untouched.
+func (c *claim) assert(ctx context.Context, want Instance, updated bool) error {
 	probablyFree := c.since == 0
+	left, probablyAsLeft := c.left, updated && time.Since(c.leftAt) < memoryOfNode
+	c.leftAt = time.Time{}
 	return c.persist(ctx, func(s *client.Session) error {
 		if probablyFree {
 			probablyFree = false
 			return c.create(ctx, s, want)
+		}
+		if probablyAsLeft && c.session == s.ID() {
+			probablyAsLeft = false
+			left.data = nil // only a write shows that it is still there
+			return c.rewrite(ctx, s, want, left)
 		}
 		found, err := c.look(ctx, s)
 		if err != nil {
@@ -171,6 +186,7 @@ func (c *claim) rewrite(ctx context.Context, s *client.Session, want Instance, f
 			return err
 		}
 		found.stat = results[1].Stat
+		c.left, c.leftAt = found, time.Now()
 	}
 	c.written, c.session = found.stat.Mzxid, s.ID()
 	return nil

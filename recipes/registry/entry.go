@@ -76,7 +76,7 @@ func (e *Entry) start(ctx context.Context) error {
 	if e.health != nil {
 		e.unhealthy = e.health.run(ctx)
 	}
-	err := e.claim.assert(ctx, e.Instance())
+	err := e.claim.assert(ctx, e.Instance(), false)
 	if err == nil {
 		e.seen.written, e.seen.session = e.claim.written, e.claim.session
 		e.follower, err = follow.Start(c, follow.Target{Path: e.claim.path}, e.observe)
@@ -146,13 +146,15 @@ func (e *Entry) run() {
 func (e *Entry) write() error {
 	e.mu.Lock()
 	want, waiters := e.instanceLocked(), e.waiters
-	needed := e.dirty || e.refused != nil || e.seen.written != e.claim.written || e.seen.session != e.claim.session
+	// What was seen may lag behind the claim's own writes.
+	disturbed := e.seen.written == 0 || e.seen.written > e.claim.written || e.seen.session != e.claim.session
+	needed := e.dirty || e.refused != nil || disturbed
 	e.dirty, e.waiters = false, nil
 	e.mu.Unlock()
 	if !needed {
 		return nil
 	}
-	err := e.claim.assert(e.ctx, want)
+	err := e.claim.assert(e.ctx, want, !disturbed)
 	if e.ctx.Err() != nil {
 		return nil // the waiters see the end themselves
 	}

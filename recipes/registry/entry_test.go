@@ -266,6 +266,30 @@ func TestLateWritesSpareTheSuccessor(t *testing.T) {
 	})
 }
 
+func TestRepeatedUpdateNeedsNoLookAndSparesTheSuccessor(t *testing.T) {
+	ft.Run(t, func(t *testing.T, e *ft.Env) {
+		old := register(t, e.Client, api("a", 1))
+		testbed.Eventually(t, "an update with no look at the service", func() bool { // a slow machine can spoil one try
+			testbed.Must(t, old.Resume(t.Context()))
+			e.Proxy.Forget()
+			testbed.Must(t, old.Drain(t.Context()))
+			return len(e.Proxy.Requests(testbed.Match(wire.OpExists, ""))) == 0
+		})
+		version := e.Stat(node).Version
+		trap, done := e.Proxy.HoldRequest(testbed.Match(wire.OpSetData, node)), make(chan error)
+		go func() { done <- old.Resume(t.Context()) }()
+		trap.Wait()
+		successor := register(t, e.Other, api("a", 2))
+		for e.Stat(node).Version < version { // so that only the guard tells the two apart
+			testbed.Must(t, successor.Update(t.Context(), func(i *registry.Instance) { i.Port++ }))
+		}
+		before := *e.Stat(node)
+		trap.Release()
+		ft.Is(t, testbed.Receive(t, "the late write", done), registry.ErrReplaced)
+		ft.Equal(t, *e.Stat(node), before)
+	})
+}
+
 func TestHealthCheck(t *testing.T) {
 	ft.Run(t, func(t *testing.T, e *ft.Env) {
 		var healthy, hung atomic.Bool
