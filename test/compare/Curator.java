@@ -1,12 +1,14 @@
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Scanner;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.logging.LogManager;
 import org.apache.curator.framework.CuratorFramework;
 import org.apache.curator.framework.CuratorFrameworkFactory;
+import org.apache.curator.framework.api.CuratorEvent;
 import org.apache.curator.framework.recipes.cache.CuratorCache;
 import org.apache.curator.framework.recipes.cache.CuratorCacheListener;
 import org.apache.curator.framework.recipes.locks.*;
@@ -14,8 +16,9 @@ import org.apache.curator.framework.state.ConnectionState;
 import org.apache.curator.retry.RetryOneTime;
 import org.apache.curator.x.discovery.*;
 import org.apache.curator.x.discovery.details.ServiceCacheListener;
+import org.apache.zookeeper.data.Stat;
 
-/** Reads a trial from each line of input, runs it as recipes.go runs ours, and prints its cycles per second. */
+/** Reads a trial from each line of input, runs it as trial.go runs ours, and prints its cycles per second. */
 public class Curator {
     interface Cycle {
         void run() throws Exception;
@@ -47,8 +50,8 @@ public class Curator {
                 var name = in.next();
                 var trial = new Curator(in);
                 System.out.println(trial.rate(switch (name) {
-                    case "reload" -> List.of(trial.reload());
-                    case "registry" -> List.of(trial.registry());
+                    case "reload", "history" -> List.of(trial.reload(name.equals("history")));
+                    case "update", "visit" -> List.of(trial.registry(name.equals("visit")));
                     default -> trial.contenders(name);
                 }));
             }
@@ -96,9 +99,10 @@ public class Curator {
         };
     }
 
-    Cycle reload() throws Exception {
+    Cycle reload(boolean withHistory) throws Exception {
         CuratorFramework writer = connect(), watcher = connect();
         watcher.create().forPath(path);
+        writer.create().forPath(path + ".history");
         var seen = new Semaphore(0);
         var loaded = new CountDownLatch(1);
         var cache = CuratorCache.build(watcher, path, CuratorCache.Options.SINGLE_NODE_CACHE);
@@ -109,9 +113,31 @@ public class Curator {
         var value = new byte[100];
         return () -> {
             value[0]++;
-            writer.setData().forPath(path, value);
+            if (withHistory) {
+                publish(writer, value);
+            } else {
+                writer.setData().forPath(path, value);
+            }
             seen.acquire();
         };
+    }
+
+    /** Makes the requests of config.Publish: two reads at once, then a transaction that keeps 20 revisions. */
+    void publish(CuratorFramework writer, byte[] value) throws Exception {
+        var dir = path + ".history";
+        var read = new CompletableFuture<CuratorEvent>();
+        writer.getACL().inBackground((client, event) -> read.complete(event)).forPath(path);
+        var dirStat = new Stat();
+        int kept = writer.getChildren().storingStatIn(dirStat).forPath(dir).size(), next = dirStat.getVersion();
+        var op = writer.transactionOp();
+        var ops = new ArrayList<>(List.of(
+            op.setData().withVersion(next).forPath(dir, new byte[0]),
+            op.create().withACL(read.get().getACLList()).forPath(dir + "/" + next, value),
+            op.setData().withVersion(read.get().getStat().getVersion()).forPath(path, value)));
+        if (kept == 20) {
+            ops.add(op.delete().forPath(dir + "/" + (next - kept)));
+        }
+        writer.transaction().forOperations(ops);
     }
 
     ServiceDiscovery<Void> discovery() throws Exception {
@@ -120,13 +146,13 @@ public class Curator {
         return discovery;
     }
 
-    static ServiceInstance<Void> instance(long n) {
-        return new ServiceInstance<>("api", "changing", "127.0.0.1", (int) (n % 2 + 1), null, null, 0, ServiceType.DYNAMIC, null);
+    static ServiceInstance<Void> instance(String id, long n) {
+        return new ServiceInstance<>("api", id, "127.0.0.1", (int) (n % 2 + 1), null, null, 0, ServiceType.DYNAMIC, null);
     }
 
-    Cycle registry() throws Exception {
+    Cycle registry(boolean visits) throws Exception {
         var registrant = discovery();
-        registrant.registerService(instance(0));
+        registrant.registerService(instance("last", 0));
         var cache = discovery().serviceCacheBuilder().name("api").build();
         cache.start();
         if (cache.getInstances().size() < size - 1) { // a follower may not have the last yet
@@ -141,8 +167,17 @@ public class Curator {
             public void stateChanged(CuratorFramework client, ConnectionState state) {}
         });
         var changes = new AtomicLong();
+        if (visits) {
+            return () -> {
+                var visitor = instance("visitor-" + changes.incrementAndGet(), 0);
+                registrant.registerService(visitor);
+                seen.acquire();
+                registrant.unregisterService(visitor);
+                seen.acquire();
+            };
+        }
         return () -> {
-            registrant.updateService(instance(changes.incrementAndGet()));
+            registrant.updateService(instance("last", changes.incrementAndGet()));
             seen.acquire();
         };
     }
@@ -172,7 +207,7 @@ public class Curator {
         go.countDown();
         Thread.sleep(warmupMillis);
         // A long queue takes a while to form.
-        for (long began = System.nanoTime(); done.get() < cycles.size() && System.nanoTime() - began < durationMillis * 1e6; ) {
+        for (long began = System.nanoTime(); done.get() < cycles.size() && System.nanoTime() - began < 2 * durationMillis * 1e6; ) {
             Thread.sleep(10);
         }
         long before = done.get(), began = System.nanoTime();

@@ -48,7 +48,9 @@ func (b *bed) share(ctx context.Context) error {
 	if _, err := b.fresh(ctx); err != nil {
 		return err
 	}
-	b.shared = true
+	if b.shared = true; b.system.responder { // it has nothing to warm up
+		return nil
+	}
 	return b.warm(ctx, b.options(), b.warmup)
 }
 

@@ -46,19 +46,20 @@ func main() {
 
 func run() error {
 	var s settings
-	flag.DurationVar(&s.duration, "duration", 10*time.Second, "how long each load is measured; a recipe gets 15% of it")
+	flag.DurationVar(&s.duration, "duration", 10*time.Second, "how long each load is measured; a recipe gets five trials of a tenth of it")
 	flag.DurationVar(&s.warmup, "warmup", 20*time.Second, "load on a new server before any is measured; each row adds a tenth of it")
 	flag.IntVar(&s.nodes, "nodes", 1_000_000, "size of the large tree; the commands get a tenth of it, and the import a fifth")
 	rowNames := flag.String("rows", "targets", "rows to run, by name or group: targets, wide, recipes, tools, all")
 	sizes := flag.String("servers", "1,3", "ensemble sizes")
-	systemNames := flag.String("systems", "zookeeper,paddock,no-work", "servers to run")
+	systemNames := flag.String("systems", "zookeeper,paddock,sync-only,no-work", "servers to run")
 	flag.StringVar(&s.binary, "paddock", "", "the paddock binary (default: built from this module)")
 	parent := flag.String("dir", "", "where the data goes, which decides the cost of fsync (default: the temporary directory)")
 	list := flag.Bool("list", false, "print the names of the rows")
 	respondAs := flag.String("respond", "", "be the no-work responder of this zoo.cfg")
+	syncs := flag.Bool("sync", false, "make the responder sync each setData to disk")
 	flag.Parse()
 	if *respondAs != "" {
-		return respond(*respondAs)
+		return respond(*respondAs, *syncs)
 	}
 	if *list {
 		for _, r := range rows {
@@ -121,11 +122,12 @@ func chooseRows(names []string) ([]row, error) {
 
 // system is a server program.
 type system struct {
-	name    string
-	command []string // to which the path of zoo.cfg is added
+	name      string
+	command   []string // to which the path of zoo.cfg is added
+	responder bool
 }
 
-const zooKeeper, paddock, noWork = "zookeeper", "paddock", "no-work"
+const zooKeeper, paddock, noWork, syncOnly = "zookeeper", "paddock", "no-work", "sync-only"
 
 func prepareSystems(names []string, binary string) ([]system, error) {
 	self, err := os.Executable()
@@ -138,13 +140,14 @@ func prepareSystems(names []string, binary string) ([]system, error) {
 		zooKeeper: {"java", "-Xmx4g", "-cp", classpath, "org.apache.zookeeper.server.quorum.QuorumPeerMain"},
 		paddock:   {binary, "server"},
 		noWork:    {self, "-respond"},
+		syncOnly:  {self, "-sync", "-respond"},
 	}
 	var systems []system
 	for _, name := range names {
 		if commands[name] == nil {
-			return nil, fmt.Errorf("-systems: %q is none of %s, %s and %s", name, zooKeeper, paddock, noWork)
+			return nil, fmt.Errorf("-systems: %q is none of %s, %s, %s and %s", name, zooKeeper, paddock, syncOnly, noWork)
 		}
-		systems = append(systems, system{name, commands[name]})
+		systems = append(systems, system{name, commands[name], commands[name][0] == self})
 	}
 	return systems, nil
 }

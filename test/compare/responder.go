@@ -11,9 +11,9 @@ import (
 	"github.com/paddock-zk/paddock/internal/wire"
 )
 
-// respond answers every request with a fixed success of the usual size. It keeps nothing and writes nothing to disk,
-// so its figures are the limit that the machine and the load generator set.
-func respond(configFile string) error {
+// respond answers every request with a fixed success of the usual size. It keeps nothing, and touches the disk only if it
+// syncs, so its figures are the limit that the machine and the load generator set.
+func respond(configFile string, syncs bool) error {
 	config, err := properties.LoadFile(configFile, properties.UTF8)
 	if err != nil {
 		return err
@@ -21,6 +21,13 @@ func respond(configFile string) error {
 	listener, err := net.Listen("tcp", loopback(config.GetInt("clientPort", 0)))
 	if err != nil {
 		return err
+	}
+	beforeSet := func() {}
+	if syncs {
+		members := max(config.FilterPrefix("server.").Len(), 1)
+		if beforeSet, err = openLogs(config.GetString("dataDir", ""), members); err != nil {
+			return err
+		}
 	}
 	names := make([]string, 100)
 	for i := range names {
@@ -40,12 +47,12 @@ func respond(configFile string) error {
 		if err != nil {
 			return err
 		}
-		go answer(wire.NewConn(socket), bodies[:])
+		go answer(wire.NewConn(socket), bodies[:], beforeSet)
 	}
 }
 
 // answer borrows the client's framing, which flushes when it runs out of input.
-func answer(conn *wire.Conn, bodies [][]byte) {
+func answer(conn *wire.Conn, bodies [][]byte, beforeSet func()) {
 	defer conn.Close()
 	if _, err := conn.ReceiveRaw(); err != nil {
 		return
@@ -60,6 +67,9 @@ func answer(conn *wire.Conn, bodies [][]byte) {
 		}
 		d := wire.NewDecoder(payload)
 		xid, op := d.Int(), uint(d.Int())
+		if op == uint(wire.OpSetData) {
+			beforeSet()
+		}
 		var body []byte
 		if op < uint(len(bodies)) {
 			body = bodies[op]

@@ -15,8 +15,8 @@ const usualValue = 100 // bytes
 type row struct {
 	name, title   string
 	measure       func(context.Context, *bed) ([]figure, error)
-	wide          bool // it has no target but to be no slower
-	noWork        bool // the no-work responder can take it
+	wide          bool   // it has no target but to be no slower
+	limit         string // the responder that shows the machine's limit, if one can
 	needsEnsemble bool
 
 	duels func(context.Context, *bed) ([]duel, error) // in place of measure
@@ -73,7 +73,12 @@ func medianTime(r bench.Result) []figure {
 
 func basic(name, title, workload string, connections, inFlight int, report func(bench.Result) []figure) row {
 	l := load{workload: workload, connections: connections, inFlight: inFlight, value: usualValue, report: report}
-	return row{name: name, title: title, measure: l.measure, noWork: true}
+	return row{name: name, title: title, measure: l.measure, limit: noWork}
+}
+
+func (r row) limitedBy(responder string) row {
+	r.limit = responder
+	return r
 }
 
 func locks(name, contenders string, connections int, goal target) row {
@@ -94,7 +99,7 @@ var rows = []row{
 	basic("mixed", "10% set, 45% get, 45% list of 100, 12x64", "mixed", 12, 64, rateAndTail(target{6, 6})),
 	basic("set-96x1", "setData, 96x1", "set", 96, 1, rate(target{1.8, 3})),
 	basic("get-96x1", "getData, 96x1", "get", 96, 1, rate(target{1.3})),
-	basic("set-1x1", "setData, 1x1", "set", 1, 1, rate(target{2, 2})),
+	basic("set-1x1", "setData, 1x1", "set", 1, 1, rate(target{2, 2})).limitedBy(syncOnly),
 	basic("get-1x1", "getData, 1x1", "get", 1, 1, rate(target{5, 5})),
 	{name: "watch", title: "a change re-read by 3,000 watching clients", measure: load{workload: "watch", value: usualValue, report: medianTime}.measure},
 	locks("lock-1", "1 contender", 1, target{3, 3}),
@@ -117,11 +122,12 @@ var rows = []row{
 	wide("session-1", "open and close a session, 1 client", load{workload: "session", connections: 1}),
 	wide("session", "open and close a session, 12 clients", load{workload: "session"}),
 
+	{name: "reads", title: "`client.Get`", duels: readDuels},
 	{name: "locks-1", title: "1 contender", duels: lockDuels(1)},
 	{name: "locks-16", title: "16 contenders", duels: lockDuels(16)},
 	{name: "locks-1000", title: "1,000 contenders on 64 sessions", duels: lockDuels(1000)},
 	{name: "reload", title: "config reload", duels: reloadDuels},
-	{name: "registry", title: "one instance updated", duels: registryDuels},
+	{name: "registry", title: "one instance", duels: registryDuels},
 
 	{name: "command", title: "command", duels: commandDuels, tool: true},
 	{name: "import", title: "ZooKeeper's directory", duels: importDuels, tool: true},

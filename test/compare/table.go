@@ -69,7 +69,7 @@ func (t *table) fill(ctx context.Context, sys system, dir string, s settings) (f
 	b := &bed{settings: s, system: sys, size: t.size, dir: dir}
 	defer b.clear()
 	for _, r := range t.rows {
-		if r.needsEnsemble && t.size == 1 || sys.name == noWork && !r.noWork || ctx.Err() != nil {
+		if r.needsEnsemble && t.size == 1 || sys.responder && sys.name != r.limit || ctx.Err() != nil {
 			continue
 		}
 		began := time.Now()
@@ -116,9 +116,9 @@ func (t *table) printFigures(w io.Writer) {
 	if t.size > 1 {
 		heading = fmt.Sprint(t.size, " servers")
 	}
-	fmt.Fprintf(w, "\n| Work, %s | ZooKeeper | Paddock | Ratio | Target | No work |\n|---|--:|--:|--:|--:|--:|\n", heading)
+	fmt.Fprintf(w, "\n| Work, %s | ZooKeeper | Paddock | Ratio | Target | Limit |\n|---|--:|--:|--:|--:|--:|\n", heading)
 	for _, r := range t.rows {
-		theirs, ours, limit := t.figures[cell{r.name, zooKeeper}], t.figures[cell{r.name, paddock}], t.figures[cell{r.name, noWork}]
+		theirs, ours, limit := t.figures[cell{r.name, zooKeeper}], t.figures[cell{r.name, paddock}], t.figures[cell{r.name, r.limit}]
 		for i := range max(len(theirs), len(ours), len(limit)) {
 			var label, ratio, goal string
 			text := func(figures []figure) string {

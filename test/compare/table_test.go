@@ -22,7 +22,7 @@ func TestTableShowsRatiosAndMissedTargets(t *testing.T) {
 	var text strings.Builder
 	results.print(&text)
 	want := `
-| Work, 3 servers | ZooKeeper | Paddock | Ratio | Target | No work |
+| Work, 3 servers | ZooKeeper | Paddock | Ratio | Target | Limit |
 |---|--:|--:|--:|--:|--:|
 | work | 5500/s | 33k/s | 6.00x | 5x |  |
 | work: p99 | 40.0 ms | 20.0 ms | 2.00x | 3x **missed** |  |
