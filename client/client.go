@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -44,6 +45,8 @@ type Client struct {
 	refused chan struct{} // signalled when a server rejects the credentials
 	stopped chan struct{} // closed when no further session will be opened
 	running sync.WaitGroup
+
+	lacksHints atomic.Bool // a server does not know recursive watches
 
 	mu      sync.Mutex
 	current *Session      // the newest session that was ever connected

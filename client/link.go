@@ -31,8 +31,9 @@ const (
 	opSetWatches = 101
 	xidPing      = -2
 
-	codeAuthFailed   = -115
-	codeAuthRequired = -124
+	codeUnimplemented = -6
+	codeAuthFailed    = -115
+	codeAuthRequired  = -124
 )
 
 var (
@@ -56,6 +57,7 @@ type link struct {
 	baseZxid int64     // the newest seen on earlier connections
 	renewals renewals
 	out      batcher
+	hints    hintTable
 
 	greeted atomic.Bool
 	timeout time.Duration // set before greeted
@@ -141,6 +143,8 @@ func (l *link) inspect() error {
 	switch xid := int32At(header, xidOffset); {
 	case xid == xidPing:
 		l.renewals.answered(time.Now(), l.timeout)
+	case xid == -opAddWatch && int32At(header, replyErrorOffset) == codeUnimplemented:
+		l.session.client.lacksHints.Store(true) // and the server hangs up
 	case xid >= 0:
 		l.replies.Add(1)
 		if zxid := int64(binary.BigEndian.Uint64(header[replyZxidOffset:])); zxid > 0 {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,6 +38,9 @@ type Session struct {
 	farewell  atomic.Bool   // whether to end with a close request
 	zxid      atomic.Int64  // the newest that any reply carried
 	greeted   chan struct{} // signalled after each handshake
+
+	rewatching sync.Mutex // orders the requests of updateHints, and guards lent
+	lent       bool       // Conn has been called, so there may be watches that the table lacks
 
 	mu          sync.Mutex
 	link        *link         // the newest connection that was ready for calls
@@ -84,7 +88,11 @@ func openSession(c *Client, first bool) *Session {
 func (s *Session) onEvent(event zk.Event) {
 	switch {
 	case event.Type != zk.EventSession:
-		s.watches.dispatch(event, s.client.chroot)
+		if root := s.client.chroot; event.Type >= zk.EventNodeCreated && strings.HasPrefix(event.Path+"/", string(root)+"/") {
+			kind, path := EventType(event.Type), root.strip(event.Path)
+			s.dialer.latest.Load().hints.dispatch(kind, path)
+			s.watches.dispatch(kind, path)
+		}
 	case event.State == zk.StateHasSession:
 		signal(s.greeted)
 	case event.State == zk.StateExpired:
@@ -290,5 +298,8 @@ func (s *Session) Reconnected() <-chan struct{} {
 // nothing of the chroot, ends with the session, and must not be closed.
 func (s *Session) Conn() *zk.Conn {
 	s.ephemeral.Store(true)
+	s.rewatching.Lock()
+	defer s.rewatching.Unlock()
+	s.lent = true
 	return s.conn
 }

@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"strings"
 	"sync"
 
 	"github.com/go-zookeeper/zk"
@@ -17,8 +16,8 @@ const (
 	EventDeleted         = EventType(zk.EventNodeDeleted)
 	EventDataChanged     = EventType(zk.EventNodeDataChanged)
 	EventChildrenChanged = EventType(zk.EventNodeChildrenChanged)
-	// EventReconnected means that the session has a new connection, and a
-	// change may have been missed on the way.
+	// EventReconnected means that a change may have been missed, as a rule
+	// because the session has a new connection.
 	EventReconnected EventType = -1
 	// EventSessionEnded means that the session took the watch with it.
 	EventSessionEnded EventType = -2
@@ -180,18 +179,14 @@ func (t *watchTable) dropIfUnused(shared *sharedWatch) {
 	}
 }
 
-// dispatch delivers an event from the server.
-func (t *watchTable) dispatch(event zk.Event, root chroot) {
-	if event.Type < zk.EventNodeCreated || !strings.HasPrefix(event.Path+"/", string(root)+"/") {
-		return
-	}
-	kind, path := EventType(event.Type), root.strip(event.Path)
+// dispatch delivers an event from the server, or one that concerns both of a path's watches.
+func (t *watchTable) dispatch(kind EventType, path string) {
 	var callbacks []func()
 	t.mu.Lock()
 	if kind != EventChildrenChanged {
 		callbacks = t.fire(t.watches[watchKey{path, false}], kind, nil, callbacks)
 	}
-	if kind == EventChildrenChanged || kind == EventDeleted {
+	if kind != EventCreated && kind != EventDataChanged {
 		callbacks = t.fire(t.watches[watchKey{path, true}], kind, nil, callbacks)
 	}
 	t.mu.Unlock()

@@ -3,6 +3,7 @@ package registry
 import (
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"testing"
@@ -11,12 +12,13 @@ import (
 )
 
 func serviceOf(weights ...int) *Service {
-	var all []*Instance
+	var edits []edit
 	for i, weight := range weights {
-		all = append(all, &Instance{ID: strconv.Itoa(i), Port: i, Weight: weight, Drained: weight == 0})
+		edits = append(edits, edit{strconv.Itoa(i), &Instance{ID: strconv.Itoa(i), Port: i, Weight: weight, Drained: weight == 0}})
 	}
 	s := new(Service)
-	s.view.Store(newView(all))
+	first, _ := new(view).after(edits)
+	s.view.Store(first)
 	return s
 }
 
@@ -38,24 +40,28 @@ func TestPickersShareAsPromised(t *testing.T) {
 }
 
 func TestMergeAndDifferenceAgreeWithAMap(t *testing.T) {
-	ports := rapid.MapOf(rapid.StringMatching("[a-f]"), rapid.IntRange(0, 2)) // 0 removes
+	ports := rapid.MapOf(rapid.StringMatching("[a-f]"), rapid.IntRange(0, 3)) // 0 removes, and 3 is drained
 	rapid.Check(t, func(t *rapid.T) {
-		var list []*Instance
+		var v view
 		want, told := map[string]int{}, map[string]int{}
 		for _, batch := range rapid.SliceOf(ports).Draw(t, "batches") {
 			var edits []edit
 			for _, id := range slices.Sorted(maps.Keys(batch)) {
 				e := edit{id: id}
 				if delete(want, id); batch[id] > 0 {
-					want[id], e.instance = batch[id], &Instance{ID: id, Port: batch[id]}
+					want[id], e.instance = batch[id], &Instance{ID: id, Port: batch[id], Drained: batch[id] == 3}
 				}
 				edits = append(edits, e)
 			}
-			merged, changed := merge(list, edits)
+			next, changed := v.after(edits)
+			serving := slices.DeleteFunc(slices.Clone(next.all), func(i *Instance) bool { return i.Drained })
+			if !reflect.DeepEqual(values(next.serving), values(serving)) {
+				t.Fatalf("of %v, %v serve", values(next.all), values(next.serving))
+			}
 			if changed == maps.Equal(told, want) {
 				t.Fatalf("changed = %v from %v to %v", changed, told, want)
 			}
-			c := difference(list, merged)
+			c := difference(v.all, next.all)
 			for _, instance := range c.Removed {
 				delete(told, instance.ID)
 			}
@@ -65,7 +71,7 @@ func TestMergeAndDifferenceAgreeWithAMap(t *testing.T) {
 				}
 				told[instance.ID] = instance.Port
 			}
-			if list = merged; !maps.Equal(told, want) {
+			if v = next; !maps.Equal(told, want) {
 				t.Fatalf("a subscriber has %v, want %v", told, want)
 			}
 		}

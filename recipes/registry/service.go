@@ -40,7 +40,7 @@ func (r *Registry) Watch(ctx context.Context, name string) (*Service, error) {
 		return nil, err
 	}
 	s := &Service{name: name, dir: dir, problems: follow.Problems{Report: r.onError}, vanished: map[string]int{}}
-	s.view.Store(newView(nil))
+	s.view.Store(newView(nil, nil))
 	if s.follower, err = follow.Start(r.client, follow.Target{Path: dir, Scope: follow.Children}, s.apply); err != nil {
 		return nil, err
 	}
@@ -138,8 +138,8 @@ func (s *Service) stopGrace() {
 }
 
 func (s *Service) edit(edits []edit) {
-	if all, changed := merge(s.view.Load().all, edits); changed {
-		s.view.Store(newView(all))
+	if next, changed := s.view.Load().after(edits); changed {
+		s.view.Store(next)
 	}
 }
 

@@ -1,6 +1,7 @@
 package registry_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -169,21 +170,72 @@ func TestOneChangeAmongThousandsFetchesOneInstance(t *testing.T) {
 		ft.Equal(t, len(service.Instances()), 5000)
 		expect := subscribe(t, service)
 		expect(ids(service.Instances()) + "||")
-		cost := func(want string, listings int) {
+		cost := func(want string) {
 			t.Helper()
 			expect(want)
-			ft.Await(t, func() int { return len(e.Proxy.Requests(testbed.Match(wire.OpGetChildren2, ""))) }, listings)
-			ft.Equal(t, len(e.Proxy.Requests(testbed.Match(wire.OpGetData, node))), 1)
-			ft.Equal(t, len(e.Proxy.Requests()), 1+listings)
+			ft.Equal(t, len(e.Proxy.Requests(testbed.Match(wire.OpGetData, ""))), 1)
 			e.Proxy.Forget()
 		}
 		e.Proxy.Forget()
 		entry := register(t, e.Other, api("a", 1))
-		cost("a||", 1)
+		cost("a||")
 		testbed.Must(t, entry.Update(t.Context(), func(i *registry.Instance) { i.Port = 2 }))
-		cost("|a|", 0)
+		cost("|a|")
 		testbed.Must(t, entry.Close())
-		cost("||a", 1)
+		cost("||a")
+	})
+}
+
+var addWatch = testbed.Match(wire.OpAddWatch, "")
+
+// watchLarge returns a watch that has hints, and a function that waits for it to have that many more instances.
+func watchLarge(e *ft.Env) (service *registry.Service, awaitExtra func(int)) {
+	const size = 300
+	populate(e.T, e.Other, size)
+	service = watchAPI(e.T, e.Client)
+	ft.Await(e.T, func() int { return len(e.Proxy.Requests(addWatch)) }, 1)
+	testbed.Must(e.T, e.Client.Barrier(e.T.Context()))
+	return service, func(extra int) {
+		e.T.Helper()
+		ft.Await(e.T, func() int { return len(service.Instances()) }, size+extra)
+	}
+}
+
+func TestLargeServiceIsNotListedForEachChange(t *testing.T) {
+	ft.Run(t, func(t *testing.T, e *ft.Env) {
+		_, awaitExtra := watchLarge(e)
+		e.Proxy.Forget()
+		began := time.Now()
+		for range 20 {
+			entry := register(t, e.Other, api("a", 1))
+			awaitExtra(1)
+			testbed.Must(t, entry.Close())
+			awaitExtra(0)
+		}
+		// The start of the hints causes one, and so can a change that comes while one is under way.
+		if listings := len(e.Proxy.Requests(testbed.Match(wire.OpGetChildren2, ""))); listings > 2+2*int(time.Since(began).Seconds()) {
+			t.Errorf("%d listings in %v", listings, time.Since(began))
+		}
+	})
+}
+
+func TestLargeServiceMissesNothingThatHintsLeaveOut(t *testing.T) {
+	ft.Run(t, func(t *testing.T, e *ft.Env) {
+		service, awaitExtra := watchLarge(e)
+		register(t, e.Other, api("a", 1))
+		private := client.WithACL(zk.DigestACL(zk.PermAll, "ann", "secret")...)
+		_, err := e.Other.Create(t.Context(), "/services/api/private", nil, client.Ephemeral, private)
+		testbed.Must(t, err)
+		testbed.Eventually(t, "the report", func() bool { return errors.Is(service.Status().Err, client.ErrNoAuth) })
+
+		_, _, watch, err := e.Client.GetW(t.Context(), "/services/api") // which ends the hints on ZooKeeper 3.8
+		testbed.Must(t, err)
+		defer watch.Stop()
+		register(t, e.Other, api("b", 1))
+		awaitExtra(2)
+		e.Outage(service.Status, func() { register(t, e.Other, api("c", 1)) })
+		register(t, e.Other, api("d", 1))
+		awaitExtra(4)
 	})
 }
 

@@ -16,11 +16,23 @@ type view struct {
 	weightSums func() []uint64   // of serving, up to and including each
 }
 
-func newView(all []*Instance) view {
-	serving := all
-	if drained := func(i *Instance) bool { return i.Drained }; slices.ContainsFunc(all, drained) {
-		serving = slices.DeleteFunc(slices.Clone(all), drained)
+// after returns the view with edits, which are sorted by ID. It copies the lists, but looks at few of their instances.
+func (v *view) after(edits []edit) (next view, changed bool) {
+	all, changed := merge(v.all, edits)
+	undrained, allServe := slices.Clone(edits), len(v.serving) == len(v.all)
+	for i, e := range edits {
+		if e.instance != nil && e.instance.Drained {
+			undrained[i].instance, allServe = nil, false
+		}
 	}
+	serving := all
+	if !allServe {
+		serving, _ = merge(v.serving, undrained)
+	}
+	return newView(all, serving), changed
+}
+
+func newView(all, serving []*Instance) view {
 	return view{
 		all: all, serving: serving,
 		instances: sync.OnceValue(func() []Instance { return values(serving) }),

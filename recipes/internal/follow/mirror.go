@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -35,7 +36,7 @@ type node struct {
 	dropped               bool
 }
 
-// A mirror works out what to read. Only mark is safe for concurrent use.
+// A mirror works out what to read. Only what events call is safe for concurrent use.
 type mirror struct {
 	target     Target
 	root       *node
@@ -44,9 +45,13 @@ type mirror struct {
 
 	journal
 
-	fired chan struct{} // signalled by mark
-	mu    sync.Mutex
-	stale map[*node]aspects
+	stopHints func()      // nil without hints
+	hinted    atomic.Bool // since the root's child watch last fired
+
+	fired    chan struct{} // signalled by wake
+	mu       sync.Mutex
+	stale    map[*node]aspects
+	arrivals []string // hinted names of the root's children
 }
 
 func newMirror(target Target) *mirror {
@@ -63,6 +68,10 @@ func (m *mirror) mark(n *node, what aspects) {
 	m.mu.Lock()
 	m.stale[n] |= what
 	m.mu.Unlock()
+	m.wake()
+}
+
+func (m *mirror) wake() {
 	select {
 	case m.fired <- struct{}{}:
 	default:
@@ -77,7 +86,10 @@ func (n *node) walk(visit func(*node)) {
 }
 
 // invalidate has everything read again: watches can miss changes on a reconnect.
-func (m *mirror) invalidate() { m.root.walk(func(n *node) { m.mark(n, n.follows) }) }
+func (m *mirror) invalidate() {
+	m.endHints() // they ended with the last connection
+	m.root.walk(func(n *node) { m.mark(n, n.follows) })
+}
 
 func (m *mirror) retryUnreadable() {
 	for n := range m.unreadable {
@@ -85,7 +97,10 @@ func (m *mirror) retryUnreadable() {
 	}
 }
 
-func (m *mirror) stop() { m.root.walk((*node).unwatch) }
+func (m *mirror) stop() {
+	m.root.walk((*node).unwatch)
+	m.endHints()
+}
 
 func (n *node) unwatch() {
 	n.dataWatch.Stop()
@@ -126,6 +141,7 @@ func (m *mirror) catchUp(ctx context.Context, s *client.Session) bool {
 			return false
 		}
 		revealed = m.absorb(readings)
+		m.adjustHints(s)
 	}
 }
 
@@ -139,6 +155,12 @@ func (m *mirror) takeStale(revealed []reading) []reading {
 		}
 	}
 	m.stale = map[*node]aspects{} // clear would keep, and scan, the room of a resync
+	for _, name := range m.arrivals {
+		if m.root.children != nil { // or else it has gone, and will be listed when it is back
+			revealed, _ = m.reveal(m.root, name, revealed)
+		}
+	}
+	m.arrivals = nil
 	return revealed
 }
 
@@ -154,25 +176,25 @@ func (m *mirror) readAll(ctx context.Context, s *client.Session, readings []read
 
 func (m *mirror) read(ctx context.Context, s *client.Session, r *reading) {
 	n := r.node
-	keep := func(slot **client.Watch, watch *client.Watch, what aspects) {
+	keep := func(slot **client.Watch, watch *client.Watch, fired func(client.Event)) {
 		(*slot).Stop()
 		if *slot = watch; watch != nil {
-			watch.Notify(func(client.Event) { m.mark(n, what) })
+			watch.Notify(fired)
 		}
 	}
 	var watch *client.Watch
 	if r.what&ownData != 0 {
 		r.data, r.stat, watch, r.err = s.GetW(ctx, n.path)
-		keep(&n.dataWatch, watch, ownData)
+		keep(&n.dataWatch, watch, func(client.Event) { m.mark(n, ownData) })
 	}
 	if r.what&childNames != 0 && r.err == nil {
 		r.names, _, watch, r.err = s.ChildrenW(ctx, n.path)
-		keep(&n.childWatch, watch, childNames)
+		keep(&n.childWatch, watch, func(event client.Event) { m.childrenChanged(n, event) })
 	}
 	if n == m.root && errors.Is(r.err, client.ErrNoNode) {
 		// Other nodes come back by their parent's listing.
 		exists, _, watch, err := s.ExistsW(ctx, n.path)
-		keep(&n.dataWatch, watch, n.follows)
+		keep(&n.dataWatch, watch, func(client.Event) { m.mark(n, n.follows) })
 		if err != nil {
 			r.err = err
 		} else if exists {
@@ -222,20 +244,11 @@ func (m *mirror) list(n *node, names []string, revealed []reading) []reading {
 	}
 	listed := 0
 	for _, name := range names {
-		child := n.children[name]
-		if child == nil {
-			if m.target.Skip != nil && m.target.Skip(name) {
-				continue
-			}
-			child = &node{path: client.Join(n.path, name), parent: n, follows: ownData}
-			if m.target.Scope == Tree {
-				child.follows |= childNames
-			}
-			n.children[name] = child
-			revealed = append(revealed, reading{node: child, what: child.follows})
+		var child *node
+		if revealed, child = m.reveal(n, name, revealed); child != nil {
+			child.listedIn = m.pass
+			listed++
 		}
-		child.listedIn = m.pass
-		listed++
 	}
 	if listed < len(n.children) {
 		for _, child := range n.children {
@@ -245,6 +258,20 @@ func (m *mirror) list(n *node, names []string, revealed []reading) []reading {
 		}
 	}
 	return revealed
+}
+
+// reveal returns n's child, or nil if it is skipped. A new one is added to revealed.
+func (m *mirror) reveal(n *node, name string, revealed []reading) ([]reading, *node) {
+	child := n.children[name]
+	if child != nil || m.target.Skip != nil && m.target.Skip(name) {
+		return revealed, child
+	}
+	child = &node{path: client.Join(n.path, name), parent: n, follows: ownData}
+	if m.target.Scope == Tree {
+		child.follows |= childNames
+	}
+	n.children[name] = child
+	return append(revealed, reading{node: child, what: child.follows}), child
 }
 
 // drop forgets a deleted node and all below it. The root stays, to be awaited.
