@@ -11,6 +11,9 @@ import (
 
 const (
 	maxCallsInFlight = 4096
+	// strangeCodePause follows a reply that leaves a write's outcome unknown.
+	// Callers repeat such a write, and the server may well answer alike.
+	strangeCodePause = 20 * time.Millisecond
 
 	// Encoded sizes, for the check against the server's limit.
 	requestHeaderSize = 8
@@ -74,7 +77,7 @@ func (c call[T]) do(ctx context.Context, o *operations) (T, error) {
 		if err == nil {
 			return result, nil
 		}
-		if err = c.judge(s, l, err); err != nil {
+		if err = c.judge(ctx, s, l, err); err != nil {
 			return result, c.fail(err)
 		}
 	}
@@ -106,7 +109,7 @@ type interrupted struct {
 }
 
 // judge turns a failed attempt into the caller's error, or nil to try again.
-func (c call[T]) judge(s *Session, l *link, err error) error {
+func (c call[T]) judge(ctx context.Context, s *Session, l *link, err error) error {
 	if refusal, ok := refusals[err.Error()]; ok {
 		return refusal
 	}
@@ -128,6 +131,8 @@ func (c call[T]) judge(s *Session, l *link, err error) error {
 		if err = s.Err(); err == nil {
 			err = errConnectionLost
 		}
+	} else if changes {
+		sleep(ctx, strangeCodePause)
 	}
 	if changes {
 		return fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)

@@ -194,3 +194,18 @@ func forward(front net.Listener, target string) {
 		}
 	}
 }
+
+func TestStrangeReplyToAWriteIsNotRepeatedAtOnce(t *testing.T) {
+	onServers(t, func(t *testing.T, e *env) {
+		c := e.connect(withMeddler(func(frame []byte) error {
+			if i := bytes.Index(frame, []byte("garbled")); i >= 0 {
+				frame[i-1] = 100 // data that runs past the request's end
+			}
+			return nil
+		}))
+		began := time.Now()
+		_, err := c.Set(t.Context(), "/", []byte("garbled"), client.AnyVersion)
+		is(t, err, client.ErrOutcomeUnknown)
+		equal(t, time.Since(began) >= 20*time.Millisecond, true)
+	})
+}

@@ -156,7 +156,9 @@ func (s *Session) authenticate(l *link, credentials []credential) ([]credential,
 	for ; len(credentials) > 0; credentials = credentials[1:] {
 		stop := l.expectReplies(s.dialer.patience())
 		err := s.conn.AddAuth(credentials[0].scheme, credentials[0].secret)
-		stop()
+		if stop(); err == nil && l.isClosed() {
+			err = errConnectionLost // perhaps before the library noted the credential for the next one
+		}
 		if err != nil {
 			return credentials, err
 		}
