@@ -25,7 +25,8 @@ type Member = membership.Member
 type Config struct {
 	// DataDir holds the snapshots. DataLogDir holds the log, and defaults to DataDir.
 	DataDir, DataLogDir string
-	// RetainSnapshots is how many snapshots are kept, with the log that follows them. The default is 3.
+	// RetainSnapshots is how many snapshots are kept, with the log that follows them. The default is 3, and
+	// the least 2: raft may still need the log that the newest covers.
 	RetainSnapshots int
 	// Import applies to a first start in ZooKeeper's data directory.
 	Import ImportConfig
@@ -162,8 +163,10 @@ func (c Config) checkValues() error {
 		return fmt.Errorf("minSessionTimeout and maxSessionTimeout must lie between 1ms and %v", maxSessionTimeout)
 	case c.MinSessionTimeout > c.MaxSessionTimeout:
 		return fmt.Errorf("minSessionTimeout (%v) is above maxSessionTimeout (%v)", c.MinSessionTimeout, c.MaxSessionTimeout)
-	case c.SweepInterval < 0 || c.MaxNeverUsed < 0 || c.MaxRequestSize < 0 || c.RetainSnapshots < 0 || c.MinVoters < 0:
-		return errors.New("SweepInterval, MaxNeverUsed, MaxRequestSize, RetainSnapshots and MinVoters cannot be negative")
+	case c.SweepInterval < 0 || c.MaxNeverUsed < 0 || c.MaxRequestSize < 0 || c.MinVoters < 0:
+		return errors.New("SweepInterval, MaxNeverUsed, MaxRequestSize and MinVoters cannot be negative")
+	case c.RetainSnapshots < 2:
+		return fmt.Errorf("RetainSnapshots is %d, and must be at least 2", c.RetainSnapshots)
 	}
 	return nil
 }

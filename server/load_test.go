@@ -218,3 +218,9 @@ func TestEverySettingIsDocumented(t *testing.T) {
 		}
 	}
 }
+
+func TestOneSnapshotIsTooFewToRetain(t *testing.T) {
+	if _, err := Start(Config{DataDir: t.TempDir(), RetainSnapshots: 1}); err == nil || !strings.Contains(err.Error(), "at least 2") {
+		t.Fatal(err)
+	}
+}

@@ -89,7 +89,7 @@ func TestSessionMovesWithItsEphemeralsAndWatches(t *testing.T) {
 func TestMemberCatchesUpFromASnapshot(t *testing.T) {
 	t.Parallel()
 	for _, wiped := range []bool{false, true} {
-		e := servertest.StartEnsemble(t, 3, func(c *server.Config) { c.SnapshotLogBytes, c.RetainSnapshots = 64<<10, 1 })
+		e := servertest.StartEnsemble(t, 3, func(c *server.Config) { c.SnapshotLogBytes, c.RetainSnapshots = 64<<10, 2 })
 		behind, writer := e.Followers()[0], connect(t, e.Leader())
 		if behind.Stop(); wiped {
 			testbed.Must(t, os.RemoveAll(behind.Config().DataDir))
