@@ -2,7 +2,6 @@ package testbed
 
 import (
 	"bytes"
-	"encoding/binary"
 	"io"
 	"slices"
 	"strings"
@@ -44,11 +43,8 @@ func Match(op wire.Op, pathPart string) Matcher {
 
 // readFrame returns one message with its length prefix.
 func readFrame(r io.Reader) ([]byte, error) {
-	var frame bytes.Buffer
-	if _, err := io.CopyN(&frame, r, 4); err != nil {
-		return nil, err
-	}
-	_, err := io.CopyN(&frame, r, int64(binary.BigEndian.Uint32(frame.Bytes())))
+	var frame, payload bytes.Buffer
+	err := wire.ReadFrame(io.TeeReader(r, &frame), &payload)
 	return frame.Bytes(), err
 }
 
