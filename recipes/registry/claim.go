@@ -30,13 +30,21 @@ type claim struct {
 	session int64 // its owner
 	madeDir bool  // whether this claim may have created the service's node
 
-	left   sighting // the node as the last rewrite left it
-	leftAt time.Time
+	left memory
 }
 
-// memoryOfNode is how long a rewrite's guard is used again, which saves the reads
-// of frequent updates. An older one is likely to fail, since others register.
-const memoryOfNode = time.Second
+// A memory is the node as a rewrite left it, which saves the reads of frequent
+// updates. Versions start again if the service's node is made anew, so it is
+// used only for a second, and while the watch on the node cannot have lapsed.
+type memory struct {
+	sighting
+	at           time.Time
+	disconnected <-chan struct{}
+}
+
+func (m memory) holdsIn(s *client.Session) bool {
+	return time.Since(m.at) < time.Second && s.Connected() && m.disconnected == s.Disconnected()
+}
 
 // A sighting is what was found at the claim's path.
 type sighting struct {
@@ -92,20 +100,17 @@ func (c *claim) persist(ctx context.Context, attempt func(*client.Session) error
 }
 
 // assert makes the node hold want and belong to the current session, unless a
-// newer claim has it. Updated says that want is new, and the node seems untouched.
-func (c *claim) assert(ctx context.Context, want Instance, updated bool) error {
+// newer claim has it. Untouched says that nobody else was seen to change it.
+func (c *claim) assert(ctx context.Context, want Instance, untouched bool) error {
 	probablyFree := c.since == 0
-	left, probablyAsLeft := c.left, updated && time.Since(c.leftAt) < memoryOfNode
-	c.leftAt = time.Time{}
 	return c.persist(ctx, func(s *client.Session) error {
 		if probablyFree {
 			probablyFree = false
 			return c.create(ctx, s, want)
 		}
-		if probablyAsLeft && c.session == s.ID() {
-			probablyAsLeft = false
-			left.data = nil // only a write shows that it is still there
-			return c.rewrite(ctx, s, want, left)
+		left := c.left
+		if c.left = (memory{}); untouched && left.holdsIn(s) {
+			return c.rewrite(ctx, s, want, left.sighting)
 		}
 		found, err := c.look(ctx, s)
 		if err != nil {
@@ -181,12 +186,13 @@ func (c *claim) rewrite(ctx context.Context, s *client.Session, want Instance, f
 		return err
 	}
 	if !bytes.Equal(data, found.data) {
+		disconnected := s.Disconnected()
 		results, err := s.Multi(ctx, found.guard, client.SetOp(c.path, data, found.stat.Version))
 		if err != nil {
 			return err
 		}
-		found.stat = results[1].Stat
-		c.left, c.leftAt = found, time.Now()
+		found.data, found.stat = nil, results[1].Stat // with no data to match, the next rewrite writes
+		c.left = memory{found, time.Now(), disconnected}
 	}
 	c.written, c.session = found.stat.Mzxid, s.ID()
 	return nil

@@ -133,7 +133,7 @@ func (e *Entry) run() {
 		}
 		if err := e.write(); errors.Is(err, ErrReplaced) {
 			e.cancel(ErrReplaced)
-		} else if err != nil {
+		} else if err != nil || e.seemsMissing() { // if it goes again unseen, the follower has no news
 			retry = time.After(retryPause)
 		}
 	}
@@ -141,6 +141,12 @@ func (e *Entry) run() {
 	if e.result = e.Err(); errors.Is(e.result, ErrDeregistered) {
 		e.result = e.claim.withdraw(e.claim.client.Context())
 	}
+}
+
+func (e *Entry) seemsMissing() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.seen.written == 0
 }
 
 func (e *Entry) write() error {

@@ -290,6 +290,39 @@ func TestRepeatedUpdateNeedsNoLookAndSparesTheSuccessor(t *testing.T) {
 	})
 }
 
+func TestUpdateDuringAnOutageSparesASuccessorOfTheSameVersions(t *testing.T) {
+	ft.Run(t, func(t *testing.T, e *ft.Env) {
+		old := register(t, e.Client, api("a", 1))
+		testbed.Must(t, old.Drain(t.Context()))
+		e.Proxy.Refuse()
+		ft.AwaitStatus(t, old.Status, registry.ErrDisconnected)
+		done := make(chan error)
+		go func() { done <- old.Resume(t.Context()) }()
+		e.Delete("/services/api")
+		testbed.Must(t, register(t, e.Other, api("a", 2)).Drain(t.Context()))
+		before := *e.Stat(node)
+		e.Proxy.Heal()
+		ft.Is(t, testbed.Receive(t, "the update", done), registry.ErrReplaced)
+		ft.Equal(t, *e.Stat(node), before)
+	})
+}
+
+func TestEntryComesBackAfterADeletionThatItNeverSaw(t *testing.T) {
+	ft.Run(t, func(t *testing.T, e *ft.Env) {
+		register(t, e.Other, api("keeper", 1)) // or the container could go
+		register(t, e.Client, api("a", 1))
+		create := e.Proxy.HoldRequest(testbed.Match(wire.OpCreate, node))
+		e.Delete(node)
+		create.Wait()
+		read := e.Proxy.HoldRequest(testbed.Match(wire.OpGetData, node))
+		create.Release()
+		read.Wait()
+		e.Delete(node)
+		read.Release()
+		testbed.Eventually(t, "the node", func() bool { return e.Stat(node) != nil })
+	})
+}
+
 func TestHealthCheck(t *testing.T) {
 	ft.Run(t, func(t *testing.T, e *ft.Env) {
 		var healthy, hung atomic.Bool
