@@ -42,6 +42,9 @@ func history(ctx context.Context, c *client.Client, path string) ([]Revision, Ve
 		return nil, Absent, err
 	}
 	s, err := readState(ctx, c, path)
+	if err == nil {
+		err = s.readData(ctx)
+	}
 	if err == nil && s.stat == nil && len(s.revisions) == 0 {
 		err = ErrNotFound
 	}

@@ -220,9 +220,28 @@ func TestHistoryIsNoMoreReadableThanItsValue(t *testing.T) {
 	})
 }
 
+func TestHistoryFollowsAValueThatWasMadeAnewAsPrivate(t *testing.T) {
+	ft.Run(t, func(t *testing.T, e *ft.Env) {
+		publish(t, e.Client, "/a", 1)
+		trap, done := e.Proxy.HoldRequest(testbed.Match(wire.OpSetData, "/a")), make(chan Version)
+		go func() { done <- publish(t, e.Client, "/a", 2) }()
+		trap.Wait()
+		e.Delete("/a")
+		private := []client.ACL{{Perms: zk.PermAll, Scheme: "ip", ID: "127.0.0.1"}}
+		_, err := e.Other.Create(t.Context(), "/a", []byte(conns(9)), client.Persistent, client.WithACL(private...))
+		testbed.Must(t, err)
+		trap.Release()
+		testbed.Receive(t, "the write, which no version tells of the change", done)
+		publish(t, e.Client, "/a", 3)
+		acl, _, err := e.Other.GetACL(t.Context(), confighistory.RecordPath("/a", 2))
+		testbed.Must(t, err)
+		ft.Equal(t, acl, private)
+	})
+}
+
 func TestPublishMakesFewRequests(t *testing.T) {
 	ft.Run(t, func(t *testing.T, e *ft.Env) {
-		for revisions, requests := range map[int]int{DefaultHistory: 3, 0: 1} {
+		for revisions, requests := range map[int]int{DefaultHistory: 4, 0: 1} {
 			publish(t, e.Other, "/a", 1)
 			e.Proxy.Forget()
 			ft.Equal(t, int64(publish(t, e.Client, "/a", 2, WithHistory(revisions))), e.Stat("/a").Mzxid)

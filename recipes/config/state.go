@@ -23,7 +23,7 @@ const parallelReads = 32
 type state struct {
 	client *client.Client
 	path   string
-	data   []byte
+	data   []byte       // only after readData
 	stat   *client.Stat // nil if the node is missing
 	acl    []client.ACL
 
@@ -32,59 +32,48 @@ type state struct {
 	revisions []int64
 }
 
-// readState takes one round trip.
+// readState takes one round trip, and leaves out the value's data.
 func readState(ctx context.Context, c *client.Client, path string) (*state, error) {
-	s := &state{client: c, path: path}
-	return s, readTogether(
-		func() (err error) { s.data, s.stat, err = c.Get(ctx, path); return err },
-		func() (err error) { s.acl, _, err = c.GetACL(ctx, path); return err },
-		func() (err error) { s.dirACL, _, err = c.GetACL(ctx, confighistory.Dir(path)); return err },
-		func() error { return s.listRevisions(ctx) })
+	s, dir := &state{client: c, path: path}, confighistory.Dir(path)
+	var reads errgroup.Group
+	var names []string
+	reads.Go(func() (err error) { s.acl, s.stat, err = c.GetACL(ctx, path); return nilIfMissing(err) })
+	reads.Go(func() (err error) { s.dirACL, _, err = c.GetACL(ctx, dir); return nilIfMissing(err) })
+	reads.Go(func() (err error) { names, s.dir, err = c.Children(ctx, dir); return nilIfMissing(err) })
+	err := reads.Wait()
+	s.revisions = confighistory.Revisions(names)
+	return s, err
 }
 
-// readForChange reads no more than the change needs, which as a rule is neither
-// the old data nor the history's ACL.
-func readForChange(ctx context.Context, c *client.Client, change Change) (*state, error) {
-	s := &state{client: c, path: change.path}
-	if change.history == 0 {
-		var err error
-		_, s.stat, err = c.Exists(ctx, s.path)
-		return s, err
+func (s *state) readData(ctx context.Context) (err error) {
+	if s.stat != nil {
+		s.data, s.stat, err = s.client.Get(ctx, s.path)
 	}
-	err := readTogether(
-		func() (err error) { s.acl, s.stat, err = c.GetACL(ctx, s.path); return err },
-		func() error { return s.listRevisions(ctx) })
-	if err == nil && !s.asPublished() {
-		return readState(ctx, c, s.path)
+	return nilIfMissing(err)
+}
+
+// readForChange reads the old data only if the history may lack it.
+func readForChange(ctx context.Context, c *client.Client, change Change) (*state, error) {
+	if change.history == 0 {
+		_, stat, err := c.Exists(ctx, change.path)
+		return &state{client: c, path: change.path, stat: stat}, err
+	}
+	s, err := readState(ctx, c, change.path)
+	if err == nil && !s.recorded() {
+		err = s.readData(ctx)
 	}
 	return s, err
 }
 
-// readTogether makes the reads at once, and takes a missing node as no error.
-func readTogether(reads ...func() error) error {
-	var group errgroup.Group
-	for _, read := range reads {
-		group.Go(func() error {
-			if err := read(); !errors.Is(err, client.ErrNoNode) {
-				return err
-			}
-			return nil
-		})
+func nilIfMissing(err error) error {
+	if errors.Is(err, client.ErrNoNode) {
+		return nil
 	}
-	return group.Wait()
-}
-
-func (s *state) listRevisions(ctx context.Context) error {
-	names, dir, err := s.client.Children(ctx, confighistory.Dir(s.path))
-	s.revisions, s.dir = confighistory.Revisions(names), dir
 	return err
 }
 
-// asPublished reports whether the last write was a Commit's, and no ACL was ever
-// changed. The history then needs no preparation.
-func (s *state) asPublished() bool {
-	return s.stat != nil && s.dir != nil && s.dir.Mzxid == s.stat.Mzxid && s.stat.Aversion == 0 && s.dir.Aversion == 0
-}
+// recorded reports whether the value's last write also extended its history.
+func (s *state) recorded() bool { return s.stat != nil && s.dir != nil && s.dir.Mzxid == s.stat.Mzxid }
 
 func (s *state) nextRevision() int64 {
 	if len(s.revisions) == 0 {
@@ -105,7 +94,7 @@ func readRecord(ctx context.Context, c *client.Client, path string, revision int
 // unrecorded returns a record of the value if the history lacks one, because
 // another client wrote it.
 func (s *state) unrecorded(ctx context.Context) (confighistory.Record, bool) {
-	if len(s.data) == 0 || s.dir != nil && s.dir.Mzxid == s.stat.Mzxid {
+	if len(s.data) == 0 || s.recorded() {
 		return confighistory.Record{}, false
 	}
 	if len(s.revisions) > 0 {
@@ -136,9 +125,6 @@ func (s *state) appendOps(record confighistory.Record, keep int) ([]client.Op, e
 func (s *state) prepareHistory(ctx context.Context) error {
 	if err := s.settleACL(ctx); err != nil {
 		return err
-	}
-	if s.asPublished() {
-		return nil
 	}
 	if s.dir == nil {
 		_, err := s.client.Create(ctx, confighistory.Dir(s.path), nil, client.Persistent,
@@ -181,8 +167,6 @@ func repeatable(err error) error {
 // back as private as it was.
 func (s *state) settleACL(ctx context.Context) (err error) {
 	switch {
-	case s.stat != nil && s.acl == nil:
-		return errOutdated // it came between two reads
 	case s.stat != nil:
 	case len(s.revisions) == 0:
 		s.acl = s.client.DefaultACL()

@@ -122,11 +122,12 @@ public class Curator {
         };
     }
 
-    /** Makes the requests of config.Publish: two reads at once, then a transaction that keeps 20 revisions. */
+    /** Makes the requests of config.Publish: three reads at once, then a transaction that keeps 20 revisions. */
     void publish(CuratorFramework writer, byte[] value) throws Exception {
         var dir = path + ".history";
         var read = new CompletableFuture<CuratorEvent>();
         writer.getACL().inBackground((client, event) -> read.complete(event)).forPath(path);
+        writer.getACL().inBackground().forPath(dir);
         var dirStat = new Stat();
         int kept = writer.getChildren().storingStatIn(dirStat).forPath(dir).size(), next = dirStat.getVersion();
         var op = writer.transactionOp();
