@@ -204,6 +204,27 @@ func TestAllUnfairWaitersWatchTheHolder(t *testing.T) {
 	})
 }
 
+func TestOneUnfairWaiterOfAClientRaces(t *testing.T) {
+	locktest.Run(t, func(e *locktest.Env) {
+		p := e.Connect()
+		keepPath(e, p)
+		h := locktest.Now(e, unfair(e.Connect()).Acquire)
+		holds := make(chan lock.Hold)
+		const waiters = 20
+		for range waiters {
+			go func() {
+				h, _ := unfair(p).Acquire(e.Context())
+				holds <- h
+			}()
+		}
+		for range waiters {
+			e.Must(h.Release(e.Context()))
+			h = testbed.Receive(e.T, "a holder", holds)
+		}
+		e.Equal(len(p.Proxy.Requests(creation)), waiters) // no bid was lost
+	})
+}
+
 func TestKazooNamingKeepsThePath(t *testing.T) {
 	locktest.Run(t, func(e *locktest.Env) {
 		p := e.Connect()

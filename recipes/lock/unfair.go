@@ -18,7 +18,7 @@ const memoryOfPath = time.Second
 // Unfair is an exclusive lock without a queue. The holder has the ephemeral
 // node "holder" below the lock's path. All waiters watch it and race when it
 // goes, so a waiter can starve, and a release costs more the more there are.
-// Goroutines that share an Unfair send one of their number to each race.
+// Goroutines that share a client send one of their number to each race.
 //
 // Each acquisition raises the path's version and keeps its data. Leave that
 // data alone while the lock is held, or guarded writes will report it lost.
@@ -27,7 +27,6 @@ type Unfair struct {
 	path    string
 	payload []byte
 	parents client.Mode
-	racing  chan struct{}             // admits one of this value's waiters to the race
 	left    atomic.Pointer[pathState] // by the last release; saves a read
 }
 
@@ -41,7 +40,7 @@ type pathState struct {
 // NewUnfair returns the non-fair lock at path. It makes no request.
 func NewUnfair(c *client.Client, path string, options ...Option) *Unfair {
 	settings := queue.NewSettings(options)
-	return &Unfair{client: c, path: path, payload: settings.Payload(), parents: settings.Parents(), racing: make(chan struct{}, 1)}
+	return &Unfair{client: c, path: path, payload: settings.Payload(), parents: settings.Parents()}
 }
 
 // Acquire waits for the lock; see [Acquirer].
@@ -55,25 +54,24 @@ func (l *Unfair) Path() string { return l.path }
 
 func (l *Unfair) acquire(ctx context.Context, wait bool) (Hold, error) {
 	return hold.Acquire(ctx, l.client, l.path, func(s *client.Session) (Hold, error) {
-		if wait {
-			select {
-			case l.racing <- struct{}{}:
-				defer func() { <-l.racing }()
-			case <-ctx.Done():
-				return nil, ctx.Err()
-			}
+		if !wait {
+			return l.attempt(ctx, s, false)
 		}
-		state, err := l.awaitVacancy(ctx, s, wait)
-		if err != nil {
-			return nil, err
-		}
-		b := &bid{lock: l, witness: client.Join(l.path, hold.NewID()+".witness"), state: state}
-		h, err := b.race(ctx, s)
-		if err != nil && b.sent {
-			hold.Withdraw(ctx, s, b)
-		}
-		return h, err
+		return inTurn(ctx, l.client, l.path, func() (Hold, error) { return l.attempt(ctx, s, true) })
 	})
+}
+
+func (l *Unfair) attempt(ctx context.Context, s *client.Session, wait bool) (Hold, error) {
+	state, err := l.awaitVacancy(ctx, s, wait)
+	if err != nil {
+		return nil, err
+	}
+	b := &bid{lock: l, witness: client.Join(l.path, hold.NewID()+".witness"), state: state}
+	h, err := b.race(ctx, s)
+	if err != nil && b.sent {
+		hold.Withdraw(ctx, s, b)
+	}
+	return h, err
 }
 
 // awaitVacancy returns the state of the path at a moment when the lock was free.
