@@ -82,6 +82,10 @@ public class Curator {
             cycles.add(switch (kind) {
                 case "mutex" -> cycle(new InterProcessMutex(client, path));
                 case "write" -> cycle(new InterProcessReadWriteLock(client, path).writeLock());
+                case "read" -> {
+                    var lock = new InterProcessReadWriteLock(client, path);
+                    yield cycle(i % 8 == 0 ? lock.writeLock() : lock.readLock());
+                }
                 case "semaphore" -> {
                     var semaphore = new InterProcessSemaphoreV2(client, path, leases);
                     yield () -> semaphore.acquire().close();

@@ -126,6 +126,7 @@ var rows = []row{
 	{name: "locks-1", title: "1 contender", duels: lockDuels(1)},
 	{name: "locks-16", title: "16 contenders", duels: lockDuels(16)},
 	{name: "locks-1000", title: "1,000 contenders on 64 sessions", duels: lockDuels(1000)},
+	{name: "handoff", title: "one handoff", duels: handoffDuels},
 	{name: "reload", title: "config reload", duels: reloadDuels},
 	{name: "registry", title: "one instance", duels: registryDuels},
 
