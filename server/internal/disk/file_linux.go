@@ -11,8 +11,8 @@ import (
 const (
 	directAlignment = 4096
 	// directLimit is the largest write that bypasses the page cache. That saves a third of the time of a small
-	// synced write, and leaves no cached pages for a later one to evict. Larger writes are quicker through the cache.
-	directLimit = 1 << 20
+	// synced write, and nothing on a large one, which is better kept in the cache for readers.
+	directLimit = 64 << 10
 )
 
 type linuxFile struct {
@@ -22,7 +22,7 @@ type linuxFile struct {
 
 func newFile(f *os.File, mode Mode) File {
 	file := &linuxFile{File: f}
-	if mode != Read {
+	if mode == Update {
 		file.direct, _ = os.OpenFile(f.Name(), os.O_WRONLY|syscall.O_DIRECT, 0) // not every file system has it
 	}
 	return file

@@ -12,8 +12,7 @@ import (
 // firstSegmentSize is small enough to write while an Append waits.
 const firstSegmentSize = 256 << 10
 
-// zeros is on the heap, where a buffer of this size is aligned for direct I/O.
-var zeros = make([]byte, firstSegmentSize)
+var zeros [firstSegmentSize]byte
 
 // spares keeps files that are ready to become segments. Syncing a write over blocks that were written before
 // touches no metadata, and takes less than half the time of syncing an append.
