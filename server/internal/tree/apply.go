@@ -46,6 +46,8 @@ type transaction struct {
 	lifted    bool // a quota has lost its stats node
 	aclGrowth int
 	refusal   Refusal
+
+	prefetched int32 // keeps the compiler from dropping the loads of prefetch
 }
 
 // Apply runs the commands of the log entry at index, which the leader stamped with a time in Unix milliseconds.
@@ -88,7 +90,10 @@ func (t *Tree) applyRequests(run Requests) {
 	}
 	s.LastWrite = x.index
 	client := x.observer.Client(run.Attachment)
-	for frames := wire.NewDecoder(run.Frames); len(frames.Rest()) > 0; {
+	for i, frames := 0, wire.NewDecoder(run.Frames); len(frames.Rest()) > 0; i++ {
+		if i%prefetchWidth == 0 {
+			t.prefetch(frames.Rest())
+		}
 		r, code := &x.request, wire.MarshallingError
 		x.reply = x.reply[:0]
 		if r.Decode(frames.Bytes()) == nil {
