@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strconv"
 	"syscall"
 
@@ -115,6 +116,7 @@ func serve(ctx context.Context, configs []server.Config) (err error) {
 		}
 		log.Info("started")
 	}
+	debug.FreeOSMemory() // replaying the log leaves garbage that an idle server would keep for minutes
 	<-ctx.Done()
 	return nil
 }
