@@ -181,7 +181,10 @@ func (c call[T]) attempt(ctx context.Context, s *Session, l *link) (T, error) {
 }
 
 func (c call[T]) exchange(s *Session, l *link) (T, error) {
-	sent := time.Now()
+	var sent time.Time
+	if c.write {
+		sent = time.Now()
+	}
 	l.out.expect(1 + c.followers)
 	result, err := c.send(s)
 	if err == nil && c.write {

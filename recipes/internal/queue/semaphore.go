@@ -18,10 +18,12 @@ func (t *ticket) semaphoreTurn(ctx context.Context, list listing, p position, wa
 	switch free := p.ahead < t.me.Limit; {
 	case p.stranger != "":
 		return false, fmt.Errorf("%q is not waiting for one of %d places: %w", p.stranger, t.me.Limit, client.ErrBadArguments)
-	case free && !p.behind && t.baton == nil:
-		return true, nil
-	case free:
+	case free && t.baton != nil:
 		return t.admit(ctx, t.namesAhead(list))
+	case free && p.behind:
+		return t.admit(ctx, nil)
+	case free:
+		return true, nil
 	case !wait:
 		return false, hold.ErrLocked
 	}
@@ -103,8 +105,8 @@ func (t *ticket) awaitDeparture(ctx context.Context, holders []string) ([]string
 	}), err
 }
 
-// admit takes a free place beside the holders. Its touch wakes the next waiter,
-// and proves that the ticket's node is still there.
+// admit takes a free place. Its touch wakes the next waiter, and proves that the
+// ticket's node is still there. Only a baton needs the holders' names.
 func (t *ticket) admit(ctx context.Context, holders []string) (bool, error) {
 	t.watch.Stop()
 	t.watch = nil
